@@ -1,21 +1,18 @@
-"""HTML and Markdown from Jinja templates.
+"""HTML and Markdown from MiniJinja templates.
 
 HTML is escaped unless it is marked safe. Markdown has no one way to escape, so its templates say which each value
 needs: the filter `text`, `code`, `advice` or `block`.
+
+MiniJinja has no `%` for text. Its `in` looks the key up, so it is always true of a Counter or a defaultdict.
 """
 
-import contextlib
 import re
-import zlib
 from functools import cache
 from pathlib import Path
 
-import jinja2
-from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, StrictUndefined
-from jinja2.bccache import Bucket
+from minijinja import Environment, escape  # Jinja2 takes longer to import than a cached run has to spare
 
 from harness.reports import accept_hint, checks, overview
-from harness.support.files import templates_folder
 from harness.support.text import clipped, counted, listed, markdown_block, markdown_code, markdown_text, printable
 
 TEMPLATES = Path(__file__).parent / "templates"
@@ -26,51 +23,31 @@ _HELPERS = ("cell_name", "commit_of", "label_of", "place", "place_of", "reason_o
 def render(name: str, /, *, folder: Path = TEMPLATES, **context: object) -> str:
     """Any page can take the shared look with `<style>{% include "theme.css" %}</style>`."""
     is_markdown = name.endswith(".md")
-    page = _environment(folder, is_markdown).get_template(name).render(context)
+    page = _environment(folder, is_markdown).render_template(name, **context)
     # A block that has nothing to say leaves no gap.
     return re.sub(r"\n{3,}", "\n\n", page).strip() + "\n" if is_markdown else page
 
 
-class _CompiledTemplates(FileSystemBytecodeCache):
-    """To compile them takes longer than to fill them. Jinja itself notices a changed template, but not its settings."""
-
-    def __init__(self) -> None:
-        settings = zlib.crc32(Path(__file__).read_bytes())
-        super().__init__(str(templates_folder()), f"%s-{jinja2.__version__}-{settings:x}")
-
-    def load_bytecode(self, bucket: Bucket) -> None:
-        with contextlib.suppress(Exception):  # a damaged file is a miss
-            super().load_bytecode(bucket)
-
-    def dump_bytecode(self, bucket: Bucket) -> None:
-        with contextlib.suppress(OSError):
-            Path(self.directory).mkdir(exist_ok=True)
-            super().dump_bytecode(bucket)
-
-
 @cache
 def _environment(folder: Path, is_markdown: bool) -> Environment:
-    environment = Environment(
-        loader=FileSystemLoader([folder, TEMPLATES]),
-        autoescape=not is_markdown,
-        undefined=StrictUndefined,
-        finalize=None if is_markdown else _visible,
+    return Environment(
+        loader=lambda name: (folder / name if (folder / name).exists() else TEMPLATES / name).read_text("utf-8"),
+        filters={"counted": counted, "listed": listed, "printable": printable}
+        | {"text": _text, "code": markdown_code, "advice": _advice, "block": markdown_block},
+        globals={name: getattr(overview, name) for name in _HELPERS}
+        | {"words": overview.STATE_WORDS, "accept_hint": accept_hint, "checks": checks},
+        auto_escape_callback=lambda _: not is_markdown,
+        finalizer=None if is_markdown else _visible,
+        undefined_behavior="strict",
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
-        auto_reload=False,
-        bytecode_cache=_CompiledTemplates(),
     )
-    environment.filters |= {"counted": counted, "listed": listed, "printable": printable}
-    environment.filters |= {"text": _text, "code": markdown_code, "advice": _advice, "block": markdown_block}
-    environment.globals |= {name: getattr(overview, name) for name in _HELPERS}
-    environment.globals |= {"words": overview.STATE_WORDS, "accept_hint": accept_hint, "checks": checks}
-    return environment
 
 
 def _visible(value: object) -> object:
-    # Markup is a subclass of str, and passes as it is.
-    return printable(value, lines=True) if type(value) is str else value
+    # Markup is a subclass of str, and passes as it is. MiniJinja's own escaping would spell out each slash of a path.
+    return escape(printable(value, lines=True)) if type(value) is str else NotImplemented
 
 
 def _text(sentence: str) -> str:

@@ -4,22 +4,17 @@ import os
 import uuid
 from pathlib import Path
 
-import platformdirs
-
 
 def home() -> Path:
     """The per-user folder of the toolchains."""
-    return Path(os.environ.get("ARCHMATRIX_HOME") or platformdirs.user_cache_dir("archmatrix")).expanduser().resolve()
+    caches = os.environ.get("XDG_CACHE_HOME", "")  # its specification says to ignore a relative path
+    usual = f"{caches if caches.startswith('/') else '~/.cache'}/archmatrix"
+    return Path(os.environ.get("ARCHMATRIX_HOME") or usual).expanduser().resolve()
 
 
 def cache_folder() -> Path:
     """The folder of the result cache."""
     return Path(os.environ.get("ARCHMATRIX_CACHE") or home() / "cache").expanduser().resolve()
-
-
-def templates_folder() -> Path:
-    """Where the reports' templates are kept compiled. That is code, so it is never in a cache that may be shared."""
-    return home() / "archmatrix-templates"
 
 
 def is_within(path: str, folder: str) -> bool:

@@ -9,7 +9,7 @@ import docker
 
 from harness.support.docker_client import engine_faults
 from harness.support.errors import MachineError
-from harness.support.files import cache_folder, home, templates_folder
+from harness.support.files import cache_folder, home
 from harness.toolchains.images import our_tags
 from harness.toolchains.labels import labels
 from harness.toolchains.store import FileLock, store
@@ -51,7 +51,7 @@ def remove_images(client: docker.DockerClient) -> tuple[int, list[str]]:
 
 def our_folders() -> list[Path]:
     """Their parents may hold anything of the user's. The store is last, as its lock keeps runs away."""
-    return [cache_folder() / "archmatrix-results", home() / "archmatrix-scratch", templates_folder(), store()]
+    return [cache_folder() / "archmatrix-results", home() / "archmatrix-scratch", store()]
 
 
 def remove_folder(folder: Path) -> int:
