@@ -1,7 +1,6 @@
 """Which backend a run uses."""
 
 from harness.backends.interface import Backend, BackendName
-from harness.backends.local import LocalBackend
 from harness.backends.scratch import Scratch, is_running
 from harness.support.docker_client import connect, default_engine_answers, engine_is_remote
 from harness.support.errors import EngineError
@@ -28,6 +27,8 @@ def choose_backend(asked: str) -> tuple[BackendName, str | None]:
 
 def open_backend(name: BackendName, provider: Provider, scratch: Scratch) -> Backend:
     if name == "local":
+        from harness.backends.local import LocalBackend
+
         return LocalBackend(provider)
     from harness.backends.containers import DockerBackend
 

@@ -10,8 +10,9 @@ from msgspec import Struct
 
 from harness.compilers.arguments import Option
 from harness.model.cells import Target, sm_number, sm_suffix, target_order
+from harness.support.patterns import deferred
 
-_NAME = re.compile(r"(sm|compute|lto)_(\d+[af]?)")
+_NAME = deferred(r"(sm|compute|lto)_(\d+[af]?)")
 
 
 class Code(Struct, frozen=True):

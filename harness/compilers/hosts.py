@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 from harness.facts.hosts import CPUS, MACHINE
 from harness.model.cells import Host, Layout
+from harness.support.patterns import deferred
 
-_NATIVE = re.compile(r"-m(arch|cpu|tune)=native\b")
+_NATIVE = deferred(r"-m(arch|cpu|tune)=native\b")
 
 
 def is_cross(host: Host) -> bool:

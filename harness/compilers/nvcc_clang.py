@@ -1,11 +1,10 @@
 """nvcc, with clang as its host compiler."""
 
-import re
-
 from harness.compilers.flags import CLANG_ONLY, GCC_ONLY
 from harness.compilers.hosts import clang_options
 from harness.compilers.nvcc import Nvcc
 from harness.model.cells import Host, Layout
+from harness.support.patterns import deferred
 
 
 class NvccWithClang(Nvcc):
@@ -17,7 +16,7 @@ class NvccWithClang(Nvcc):
     is_reference = has_prelude = False
     macro = "__clang__"
     borrows_flags_of = Nvcc.name
-    foreign_flags = re.compile(f"{GCC_ONLY.pattern}|{CLANG_ONLY.pattern}")
+    foreign_flags = deferred(f"{GCC_ONLY.pattern}|{CLANG_ONLY.pattern}")
 
     def host_compiler(self, host: Host, layout: Layout) -> tuple[str, list[str]]:
         assert layout.clangxx

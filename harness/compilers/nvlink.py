@@ -7,9 +7,10 @@ from pathlib import Path
 from harness.compilers.workspace import Workspace
 from harness.model.cells import Target
 from harness.model.command import Command
+from harness.support.patterns import deferred
 
-_ERROR = re.compile(r"^nvlink (?:error|fatal).*", re.MULTILINE)
-_ENTRY = re.compile(r"Entry function '([^']+)'", re.IGNORECASE)
+_ERROR = deferred(r"^nvlink (?:error|fatal).*", re.MULTILINE)
+_ENTRY = deferred(r"Entry function '([^']+)'", re.IGNORECASE)
 
 
 def command(cubins: Sequence[Path], target: Target, space: Workspace) -> Command:

@@ -10,10 +10,11 @@ from harness.compilers.machine_flags import REFUSED
 from harness.compilers.workspace import Products, Settings, Workspace, can_have_lines
 from harness.model.cells import Kernel, Target, Toolchain
 from harness.model.command import Command
+from harness.support.patterns import deferred
 
-_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
-_TEMPLATE = re.compile(r"\btemplate\s*<")
-_TEMPLATE_KERNEL = re.compile(r"\btemplate\s*<[^;{]{0,2000}\b__global__\b")
+_COMMENT = deferred(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_TEMPLATE = deferred(r"\btemplate\s*<")
+_TEMPLATE_KERNEL = deferred(r"\btemplate\s*<[^;{]{0,2000}\b__global__\b")
 # nvcc's options that some release of NVRTC has too, with their names there.
 _SAME = (
     *("use_fast_math", "extra-device-vectorization", "restrict", "maxrregcount", "ftz", "prec-div", "prec-sqrt"),

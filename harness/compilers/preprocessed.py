@@ -9,12 +9,13 @@ from msgspec import Struct
 
 from harness.compilers.code_lines import sees_comments
 from harness.model.outcome import Location
+from harness.support.patterns import deferred
 
 _MARKER = rb'\n# (\d+) "%b((?:[^"\\\n]++|\\.)*+)"([ \d]*+)(?=\n)'
-_ANY_MARKER = re.compile(_MARKER % b"")
+_ANY_MARKER = deferred(_MARKER % b"")
 # A raw string may hold blank lines and what looks like a marker, and the others ask for their line after this stage.
-_SEES_LINES = re.compile(rb'R"|__builtin_(?:LINE|COLUMN)|source_location')
-_ASSEMBLER_READS = re.compile(rb"\.(?:incbin|include)\b")
+_SEES_LINES = deferred(rb'R"|__builtin_(?:LINE|COLUMN)|source_location')
+_ASSEMBLER_READS = deferred(rb"\.(?:incbin|include)\b")
 
 
 class Preprocessed(Struct, frozen=True):

@@ -13,12 +13,13 @@ from harness.model.builds import VIEW_ORIGIN
 from harness.model.cells import HeaderSet, Kernel, Layout
 from harness.model.command import Command
 from harness.support.files import is_within
+from harness.support.patterns import deferred
 
 Side: TypeAlias = Literal["host", "device"]
 
 PRELOADED = "archmatrix-preloaded.so"
 # nvcc splits its options at commas, and puts paths between double quotes in shell commands and in PTX.
-_MISREAD = re.compile(r'[,"$`\\\x00-\x1f\udc80-\udcff]')
+_MISREAD = deferred(r'[,"$`\\\x00-\x1f\udc80-\udcff]')
 _NEVER_SOURCES = ("/dev", "/proc", "/sys")
 
 

@@ -1,7 +1,6 @@
 """What a project's own build does to a cell, apart from what the compiler says."""
 
 import hashlib
-import re
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -13,10 +12,11 @@ from harness.model.builds import Recorded, Stop, StopKind
 from harness.model.cells import Cause, Target, sm_number
 from harness.model.outcome import Location
 from harness.model.results import Result, ToolchainInfo
+from harness.support.patterns import deferred
 
 _LIMITS: dict[StopKind, Cause] = {"timeout": "timeout", "out-of-memory": "out-of-memory"}
 _READ_THE_LOG = "Read the build's log. It may need a switch in `build_args`, or a package in `packages`."
-_NAMES_TARGET = re.compile(r"(sm|compute|lto)_\d")
+_NAMES_TARGET = deferred(r"(sm|compute|lto)_\d")
 
 
 def explain_uncompiled(cell: Result, recorded: Recorded, info: ToolchainInfo) -> Diagnosis:

@@ -40,13 +40,15 @@ def results_folder() -> Path:
 @cache
 def code_digest() -> str:
     """Of all our code and data. A list of the parts that can change an outcome would one day miss one."""
-    checksum = hashlib.sha256()
+    checksum, buffer = hashlib.sha256(), memoryview(bytearray(1 << 16))
     for top in (Path(harness.__file__).parent, CONTAINERS):
         for folder, children, names in os.walk(top):
             children[:] = sorted(set(children) - {"__pycache__", CONTAINERS.name})
             for name in sorted(names):
-                with io.FileIO(f"{folder}/{name}") as file:  # with no buffer and no Path to make
-                    checksum.update(os.fsencode(f"\0{name}\0") + file.readall())
+                checksum.update(os.fsencode(f"\0{name}\0"))
+                with io.FileIO(f"{folder}/{name}") as file:  # with no Path to make, and no new memory to touch
+                    while size := file.readinto(buffer):
+                        checksum.update(buffer[:size])
     return checksum.hexdigest()
 
 

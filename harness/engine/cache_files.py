@@ -1,6 +1,7 @@
 """The cache's files. Each is replaced whole, so runs may share a folder without a lock."""
 
 import contextlib
+import io
 import os
 import zlib
 from pathlib import Path
@@ -13,15 +14,17 @@ from harness.support.files import write_atomically
 Item = TypeVar("Item")
 
 
-def _path(folder: Path, key: str) -> Path:
-    return Path(f"{folder}/{key[:2]}/{key[2:]}")
+def _path(folder: Path, key: str) -> str:
+    """Text, as to make a Path takes longer than to read the file."""
+    return f"{folder}/{key[:2]}/{key[2:]}"
 
 
 def load(folder: Path, key: str, kind: type[Item]) -> list[Item]:
     """Empty where the file is missing, or fails its checksum."""
     entry: Any = tuple[str, list[kind]]  # type: ignore[valid-type]
     try:
-        its_key, items = json.decode(zlib.decompress(_path(folder, key).read_bytes()), type=entry)
+        with io.FileIO(_path(folder, key)) as file:
+            its_key, items = json.decode(zlib.decompress(file.readall()), type=entry)
     except (OSError, ValueError, zlib.error):
         return []
     return items if its_key == key else []
@@ -29,7 +32,7 @@ def load(folder: Path, key: str, kind: type[Item]) -> list[Item]:
 
 def store(folder: Path, key: str, items: list[Item]) -> None:
     """An entry holds its own key too."""
-    write_atomically(_path(folder, key), zlib.compress(json.encode((key, items)), 3))
+    write_atomically(Path(_path(folder, key)), zlib.compress(json.encode((key, items)), 3))
 
 
 def mark_used(folder: Path, key: str) -> None:

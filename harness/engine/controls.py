@@ -9,16 +9,17 @@ from harness.engine.units import Unit
 from harness.matrix.includes import IncludeScanner
 from harness.model.cells import Kernel, Language
 from harness.model.outcome import Outcome
+from harness.support.patterns import deferred
 
 _KERNEL = "__global__ void control(float *x) { x[threadIdx.x] += 1.0f; }\n"
 _CONTROLS: dict[Language, tuple[str, str]] = {
     "cuda": ("control.cu", _KERNEL),
     "c": ("control.c", "float control(float x) { return x + 1.0f; }\n"),
 }
-_TOOLKIT_HEADER = re.compile(r"<cuda>/(?:.*?/)?include/(?:cccl/)?([\w./+-]+)")
+_TOOLKIT_HEADER = deferred(r"<cuda>/(?:.*?/)?include/(?:cccl/)?([\w./+-]+)")
 _MOST_HEADERS = 3
 # The toolkit offers these, so a header that fails under them has a fault of its own.
-_OFFERED = re.compile(r"-D__CUDA_NO_\w+(=.*)?|-std=c\+\+(17|2\d)")
+_OFFERED = deferred(r"-D__CUDA_NO_\w+(=.*)?|-std=c\+\+(17|2\d)")
 
 
 def control_for(unit: Unit) -> Unit:

@@ -7,19 +7,20 @@ from msgspec import Struct
 
 from harness.facts.tables import read_table
 from harness.model.cells import Target, sm_number
+from harness.support.patterns import deferred
 
 # Words that never tell one target from another.
-_BRAND = re.compile(r"\b(?:nvidia|nvida|nvdia|nivida|nvidea|geforce|gforce|tesla|telsa|corporation|grid)+")
-_PACKAGING = re.compile(
+_BRAND = deferred(r"\b(?:nvidia|nvida|nvdia|nivida|nvidea|geforce|gforce|tesla|telsa|corporation|grid)+")
+_PACKAGING = deferred(
     r"\b(?:gpus?|generation|with|max ?[qp]|design|pcie|sxm\d?|nvl|hbm\de?|dgxs|fhhl|\d+[qc]|"
     r"workstation|server|edition|founders|developer|dev|kit|nvgpu|oem|lhr)\b"
 )
 # Words that do only where the table has a row with them.
-_MEMORY = re.compile(r"\b\d+ ?gi?b?\b")
-_FASTER = re.compile(r"(?<=\d{3})(?:ti|super|tisuper)$|(?<=[1-4]\d[5-8]0)s$")
-_LAPTOP = re.compile(r"\b(?:laptop|mobile|notebook)\b")
+_MEMORY = deferred(r"\b\d+ ?gi?b?\b")
+_FASTER = deferred(r"(?<=\d{3})(?:ti|super|tisuper)$|(?<=[1-4]\d[5-8]0)s$")
+_LAPTOP = deferred(r"\b(?:laptop|mobile|notebook)\b")
 _SAME_IN_LAPTOPS = 60  # before Pascal, a laptop's card had an M in its name, and often another chip
-_SERIES = re.compile(r"^(?:Jetson|Quadro|RTX|GTX|GT|GRID) ")
+_SERIES = deferred(r"^(?:Jetson|Quadro|RTX|GTX|GT|GRID) ")
 
 
 class Gpu(Struct, frozen=True):

@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from harness.matrix.inputs import MAX_DATABASE_BYTES, read_text
+from harness.support.patterns import deferred
 
 # The second is CMAKE_INTERMEDIATE_DIR_STRATEGY=SHORT's.
 TARGET_FOLDER = r"CMakeFiles/[^/]+\.dir/|\.o/[0-9a-f]{8}/"
-_PATH = re.compile(r'"([^"]+)"|((?:\$.|\\.|[^\s"])+)')  # as Make and Ninja write one
-_NINJA_LINK = re.compile(r"^build (.*?): \w+?_(STATIC_LIBRARY|DEVICE)_LINKER__\S*(.*)", re.MULTILINE)
+_PATH = deferred(r'"([^"]+)"|((?:\$.|\\.|[^\s"])+)')  # as Make and Ninja write one
+_NINJA_LINK = deferred(r"^build (.*?): \w+?_(STATIC_LIBRARY|DEVICE)_LINKER__\S*(.*)", re.MULTILINE)
 
 
 def linked_targets(folders: Iterable[str]) -> dict[str, set[str]]:

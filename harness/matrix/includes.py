@@ -1,7 +1,6 @@
 """Which headers a project's sources ask for, read without a preprocessor."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -9,8 +8,9 @@ from pathlib import Path
 from harness.matrix.inputs import MAX_SOURCE_BYTES
 from harness.matrix.settings import Settings
 from harness.model.cells import Kernel
+from harness.support.patterns import deferred
 
-_INCLUDE = re.compile(rb'\n[ \t]*#[ \t]*include[ \t]*[<"]([^<>"\n\0]{1,300})[>"]')  # ^ would be tried at every byte
+_INCLUDE = deferred(rb'\n[ \t]*#[ \t]*include[ \t]*[<"]([^<>"\n\0]{1,300})[>"]')  # ^ would be tried at every byte
 
 
 class IncludeScanner:

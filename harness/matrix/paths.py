@@ -1,11 +1,10 @@
 """Paths and globs, relative to the matrix."""
 
+import glob
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-
-from wcmatch import fnmatch, glob
 
 
 class Places:
@@ -46,12 +45,22 @@ class Places:
             pattern = self.file(Path(pattern))
         if self.has_file(pattern):
             return [self.file(Path(pattern))]
-        found = glob.iglob(pattern, root_dir=self.root, flags=glob.GLOBSTAR)  # `**` follows no link
-        return sorted({self.file(Path(name)) for name in found if self.has_file(name)})
+        return sorted({self.file(Path(name)) for name in _expand(pattern, self.root) if self.has_file(name)})
+
+
+def _expand(pattern: str, root: Path) -> Iterator[str]:
+    """wcmatch is slow to import, and needed only for classes, and for a `**` that follows no link."""
+    if "**" not in pattern and "[" not in pattern:
+        return glob.iglob(pattern, root_dir=root)  # noqa: PTH207 (Path.glob takes hidden files)
+    from wcmatch import glob as wide
+
+    return wide.iglob(pattern, root_dir=root, flags=wide.GLOBSTAR)
 
 
 def glob_matcher(pattern: str, *, star_crosses_folders: bool = False) -> Callable[[str], bool]:
     """Tests a whole name. A pattern with no slash may also match the name's last part."""
+    from wcmatch import fnmatch, glob
+
     if star_crosses_folders:
         matcher = fnmatch.compile([pattern, pattern.replace("**/", "")], flags=fnmatch.DOTMATCH)
         return lambda name: matcher.match(name) or ("/" not in pattern and matcher.match(name.rpartition("/")[2]))

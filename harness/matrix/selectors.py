@@ -11,10 +11,11 @@ from harness.matrix.tables import Value
 from harness.matrix.targets import numbered_target, parse_targets
 from harness.matrix.values import Parser, text_of
 from harness.model.cells import version_order
+from harness.support.patterns import deferred
 from harness.support.spelling import quoted
 
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-_COMPARISON = re.compile(r"(<=|>=|==|!=|<|>|=)\s*([^<>=!,;]+)[,;\s]*")
+_COMPARISON = deferred(r"(<=|>=|==|!=|<|>|=)\s*([^<>=!,;]+)[,;\s]*")
 
 
 class Term(Struct, frozen=True):

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -12,12 +11,13 @@ from harness.matrix.paths import ignore_matcher
 from harness.model.cells import Kernel
 from harness.support.files import is_within
 from harness.support.git import GitError, git
+from harness.support.patterns import deferred
 
 MOST_NAMED = 30
 MOST_LINKED_NAMES = 200_000  # a link may lead to a whole disk
 _NOT_SOURCES = {"node_modules", "__pycache__", "site-packages", "CMakeFiles"}
 _SIGNS_OF_A_TOOL = {"CMakeCache.txt", "meson-info", "pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"}
-_COPIED_BY_SETUPTOOLS = re.compile(r"(.*/)?build/(lib|temp|bdist)(\..*)?")
+_COPIED_BY_SETUPTOOLS = deferred(r"(.*/)?build/(lib|temp|bdist)(\..*)?")
 
 
 def is_generated(folder: str, names: Iterable[str]) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal, TypeAlias
 
@@ -62,6 +63,7 @@ LATEST = "latest"
 _SM = re.compile(r"sm_(\d+)([af]?)")
 
 
+@lru_cache(maxsize=1 << 10)
 def sm_number(target: Target) -> int | None:
     """90 for `sm_90a`; None for a CPU target."""
     match = _SM.fullmatch(target)
@@ -79,6 +81,7 @@ def target_order(target: Target) -> tuple[bool, int, str]:
     return number is None, number or 0, target
 
 
+@lru_cache(maxsize=1 << 10)
 def version_order(version: str) -> tuple[int, ...]:
     """Sort key under which 12.10 follows 12.9."""
     return tuple(int(part) for part in re.findall(r"\d+", version))

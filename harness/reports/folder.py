@@ -3,7 +3,6 @@
 import contextlib
 import fcntl
 import os
-import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from harness.reports.ownership import PAGE_START, check_files, check_subfolder, 
 from harness.reports.results_file import RESULTS_NAME
 from harness.reports.write import write_reports
 from harness.support.errors import InputError, MachineError
+from harness.support.patterns import deferred
 
 KEPT_BASELINE = "baseline-results.json"
 _SIGNATURES = {
@@ -22,7 +22,7 @@ _SIGNATURES = {
     "support.md": r"# GPU support\s+(Compiled, not run: “compiled”|Of the checks alone: |This run has no CUDA kernels)",
     "index.html": PAGE_START + '.*<header class="wrap">',
 }
-_IN_JOURNAL = re.compile(r"[0-9a-f]{2}(/([0-9a-f]{38}|\.[0-9a-f]{32}\.tmp))?")
+_IN_JOURNAL = deferred(r"[0-9a-f]{2}(/([0-9a-f]{38}|\.[0-9a-f]{32}\.tmp))?")
 
 
 @contextlib.contextmanager

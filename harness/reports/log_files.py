@@ -10,10 +10,11 @@ from pathlib import Path
 from harness.model.cells import CellKey
 from harness.model.results import Results
 from harness.support.files import write_atomically
+from harness.support.patterns import deferred
 from harness.support.text import printable
 
 FOLDER = "logs"
-OUR_LOG = re.compile(rf"{FOLDER}/[\w.+-]+\.[0-9a-f]{{12}}\.log")
+OUR_LOG = deferred(rf"{FOLDER}/[\w.+-]+\.[0-9a-f]{{12}}\.log")
 
 
 def write_log(out: Path, key: CellKey, text: str) -> str | None:

@@ -7,6 +7,7 @@ MiniJinja has no `%` for text. Its `in` looks the key up, so it is always true o
 """
 
 import re
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -30,10 +31,11 @@ def render(name: str, /, *, folder: Path = TEMPLATES, **context: object) -> str:
 
 @cache
 def _environment(folder: Path, is_markdown: bool) -> Environment:
+    filters: dict[str, Callable[..., str]] = {"counted": counted, "listed": listed, "printable": printable}
+    filters |= {"text": _text, "code": markdown_code, "advice": _advice, "block": markdown_block}
     return Environment(
         loader=lambda name: (folder / name if (folder / name).exists() else TEMPLATES / name).read_text("utf-8"),
-        filters={"counted": counted, "listed": listed, "printable": printable}
-        | {"text": _text, "code": markdown_code, "advice": _advice, "block": markdown_block},
+        filters=filters,
         globals={name: getattr(overview, name) for name in _HELPERS}
         | {"words": overview.STATE_WORDS, "accept_hint": accept_hint, "checks": checks},
         auto_escape_callback=lambda _: not is_markdown,

@@ -17,12 +17,23 @@ def deferred(source: AnyStr, flags: int = 0) -> re.Pattern[AnyStr]:
 
 
 class _Deferred:
+    __isabstractmethod__ = False  # an abstract class asks this of each attribute
+
     def __init__(self, source: str | bytes, flags: int) -> None:
-        self._source, self._flags = source, flags
+        self.pattern, self._flags = source, flags
 
     def __getattr__(self, name: str) -> object:
-        value = self.__dict__[name] = getattr(re.compile(self._source, self._flags), name)
+        value = self.__dict__[name] = getattr(re.compile(self.pattern, self._flags), name)
         return value
+
+
+def plain_words(source: str) -> list[str]:
+    """What every match of a pattern holds, in lower case, the longest first."""
+    rest, groups = _ESCAPE_OR_CLASS.sub(".", source), 1
+    while groups:
+        rest, groups = _INNERMOST_GROUP.subn(".", rest)
+    runs = [] if "|" in rest else _NOT_PLAIN.split(rest.lower())
+    return sorted(filter(None, runs), key=len, reverse=True)
 
 
 class Wording(Struct, frozen=True, dict=True):
@@ -36,12 +47,7 @@ class Wording(Struct, frozen=True, dict=True):
 
     @cached_property
     def words(self) -> list[str]:
-        """What every match holds, in lower case, the longest first."""
-        rest, groups = _ESCAPE_OR_CLASS.sub(".", self.source), 1
-        while groups:
-            rest, groups = _INNERMOST_GROUP.subn(".", rest)
-        runs = [] if "|" in rest else _NOT_PLAIN.split(rest.lower())
-        return sorted(filter(None, runs), key=len, reverse=True)
+        return plain_words(self.source)
 
     @cached_property
     def group_names(self) -> list[str]:
