@@ -49,11 +49,27 @@ def explain_by_versions(error: Error, versions: Versions) -> Diagnosis | None:
         return None  # the target in the message counts, not the card
     if not match.cause and (shown := _by_its_own_versions(error, versions)):
         return shown
+    if off_the_path := _off_the_path(error, versions):
+        return off_the_path
     innocent = {"not-compat", "unknown"}.intersection(match.rule.causes)
     found = next((each for each in clashes(versions, minor=not innocent) if each.cause in match.rule.causes), None)
     if not found and match.rule.otherwise:
         return Diagnosis("fail", match.rule.otherwise, match.sentence, fix=match.fix)
     return replace(found, why=match.sentence, fix=match.fix) if found and match.cause and match.fix else found
+
+
+def _off_the_path(error: Error, versions: Versions) -> Diagnosis | None:
+    """The loader lacks a file of the only release that the report names. So no other release is to blame."""
+    file = error.group("file")
+    if not file or not error.allows("not-compat"):
+        return None
+    library, title = ("cudnn", "cuDNN") if "cudnn" in file else ("cuda", "CUDA")
+    installed = versions.installed(library)
+    if not installed or f"linked_{library}" not in versions.named or versions.other_release(library):
+        return None
+    why = f"the loader does not find {file}, although the report names {title} {installed[0]}, which has it"
+    fix = "Install that release, as the driver does not bring it. Put its libraries' folder on the loader's path."
+    return Diagnosis("fail", "not-compat", why, fix=fix)
 
 
 def _by_its_own_versions(error: Error, versions: Versions) -> Diagnosis | None:

@@ -1,8 +1,8 @@
 """Which of a machine's versions cannot work together, by the tables alone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from harness.diagnose.controls import explain_refusal
 from harness.diagnose.diagnosis import Diagnosis, inferred
@@ -20,21 +20,31 @@ class Versions(Struct, frozen=True):
     card: Target | None = None
     msvc: str | None = None  # as in "19.44", the toolset's "14.44", or Visual Studio's "2022 17.14"
     torch_cuda: str | None = None  # the toolkit that PyTorch was built with, and whose runtime it brings
-    linked_cuda: str | None = None  # the release in the name of a library that the loader looked for
     driver_cuda: str | None = None
     torch: str | None = None
     starts: bool = False  # the runtime is known to start on this driver
     told_cuda: str | None = None  # the toolkit as it was told: for a bare "12", `toolchain` has the last 12.x
+    named: Mapping[str, list[str]] = field(default_factory=dict)  # by clue's topic: every version, the strongest first
 
     @property
     def cuda(self) -> str | None:
         return self.told_cuda or self.toolchain.cuda
 
+    def installed(self, library: str) -> list[str]:
+        """The releases of `cuda` or `cudnn` that may be there. PyTorch's own hide the machine's."""
+        return [self.torch_cuda] if library == "cuda" and self.torch_cuda else self.named.get(library, [])
+
+    def other_release(self, library: str) -> tuple[str, str] | None:
+        """One that is in the name of a file that the loader looked for, and another that the machine has."""
+        here = self.installed(library) or ([self.driver_cuda] if library == "cuda" and self.driver_cuda else [])
+        pairs = ((linked, each) for linked in self.named.get(f"linked_{library}", [])[:1] for each in here)
+        return next((pair for pair in pairs if not _agree(*pair)), None)
+
 
 def clashes(versions: Versions, *, minor: bool = False) -> Iterator[Diagnosis]:
     """A driver runs a later `minor` release's code, though not its PTX. So that counts only where it is asked for."""
     cuda, torch, card = versions.cuda, versions.torch_cuda, versions.card
-    runtime, driver, linked = torch or cuda, versions.driver_cuda, versions.linked_cuda
+    runtime, driver = torch or cuda, versions.driver_cuda
     if cuda and torch and _major(cuda) != _major(torch):
         why = f"PyTorch was built with CUDA {torch}, and builds no extension with CUDA {cuda}"
         fix = f"Point CUDA_HOME at a CUDA {_major(torch)} toolkit, or install PyTorch's build for CUDA {_major(cuda)}."
@@ -42,7 +52,8 @@ def clashes(versions: Versions, *, minor: bool = False) -> Iterator[Diagnosis]:
     yield from _host_clashes(versions)
     if cuda and card and (refusal := explain_refusal(versions.toolchain, card, None)).cause != "arch-rejected":
         yield refusal
-    if linked and (here := runtime or driver) and not _agree(here, linked):
+    if other := versions.other_release("cuda"):
+        linked, here = other
         why = f"one binary was built for CUDA {linked}, and this set-up is for CUDA {here}"
         fix = f"Install that package's build for CUDA {here}, or build it from source on this machine."
         yield _clash("mixed-toolkits", why, fix, "the library's file name")

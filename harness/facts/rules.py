@@ -18,6 +18,7 @@ The sentence says only what the wording proves. It and the fix may use the patte
     target   the target being built, as printed: `sm_70`, `compute_70`
     name     an identifier, member, type or instruction
     header   a file that was not found
+    file     a library that the loader did not find
     symbol   a function or helper, perhaps mangled
     isa      the PTX ISA version that the message asks for
     cuda     the toolkit that the message asks for

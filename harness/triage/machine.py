@@ -80,9 +80,10 @@ class Machine(Struct, frozen=True):
             toolkit = None  # most often it is nvidia-smi's figure, taken for the toolkit
         cuda, host = toolkit.releases[-1] if toolkit else None, self.value("host") or Host().cpu
         toolchain = ToolchainInfo(compiler, cuda, self.major("clang"), self.major("gcc"), host=host)
-        msvc, bundled, linked, torch, starts = map(self.value, ("msvc", "torch_cuda", "linked_cuda", "torch", "starts"))
+        msvc, bundled, torch, starts = map(self.value, ("msvc", "torch_cuda", "torch", "starts"))
+        named = {topic: [each.value for each in self.about(topic)] for topic in {clue.topic for clue in self.clues}}
         told, newest = (clue.value if clue else None for clue in (toolkit, driver))
-        return Versions(toolchain, self.card_target, msvc, bundled, linked, newest, torch, bool(starts), told)
+        return Versions(toolchain, self.card_target, msvc, bundled, newest, torch, bool(starts), told, named)
 
 
 def machine_of(index: int, posts: Sequence[Post], has_error: Sequence[bool]) -> Machine:

@@ -153,7 +153,8 @@ def test_the_fix_is_the_one_that_works(text, advice):
     ("text", "cause"),
     [
         ("CUDA 10.2\nImportError: libcudart.so.10.1: cannot open shared object file", "mixed-toolkits"),
-        ("CUDA 11.8\nImportError: libcudart.so.11.0: cannot open shared object file", "unknown"),
+        ("CUDA 11.8\nImportError: libcudart.so.11.0: cannot open shared object file", "not-compat"),
+        ("Error: libcudart.so.11.0: cannot open shared object file", "unknown"),
         ("RTX 3090, CUDA 10.1\nRuntimeError: cuDNN error: CUDNN_STATUS_EXECUTION_FAILED", "no-kernel-image"),
         ("RTX 4090, CUDA 11.3\nRuntimeError: cuDNN error: CUDNN_STATUS_EXECUTION_FAILED", "unknown"),
     ],
