@@ -6,12 +6,13 @@ needs: the filter `text`, `code`, `advice` or `block`.
 MiniJinja has no `%` for text. Its `in` looks the key up, so it is always true of a Counter or a defaultdict.
 """
 
+import json
 import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from minijinja import Environment, escape  # Jinja2 takes longer to import than a cached run has to spare
+from minijinja import Environment, escape, safe  # to import Jinja2 would add an eighth to a cached run
 
 from harness.reports import accept_hint, checks, overview
 from harness.support.text import clipped, counted, listed, markdown_block, markdown_code, markdown_text, printable
@@ -32,7 +33,7 @@ def render(name: str, /, *, folder: Path = TEMPLATES, **context: object) -> str:
 @cache
 def _environment(folder: Path, is_markdown: bool) -> Environment:
     filters: dict[str, Callable[..., str]] = {"counted": counted, "listed": listed, "printable": printable}
-    filters |= {"text": _text, "code": markdown_code, "advice": _advice, "block": markdown_block}
+    filters |= {"text": _text, "code": markdown_code, "advice": _advice, "block": markdown_block, "json": _json}
     return Environment(
         loader=lambda name: (folder / name if (folder / name).exists() else TEMPLATES / name).read_text("utf-8"),
         filters=filters,
@@ -50,6 +51,11 @@ def _environment(folder: Path, is_markdown: bool) -> Environment:
 def _visible(value: object) -> object:
     # Markup is a subclass of str, and passes as it is. MiniJinja's own escaping would spell out each slash of a path.
     return escape(printable(value, lines=True)) if type(value) is str else NotImplemented
+
+
+def _json(data: object) -> str:
+    """For a <script> element, which no text in it can end."""
+    return safe(json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"))
 
 
 def _text(sentence: str) -> str:

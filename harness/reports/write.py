@@ -1,6 +1,5 @@
 """Writes a run's report folder."""
 
-import json
 from pathlib import Path
 
 from harness.model.results import Results
@@ -23,6 +22,5 @@ def write_reports(results: Results, out: Path) -> None:
     write_atomically(out / "junit.xml", junit_xml(overview, logs))
     write_atomically(out / "summary.md", summary(overview, support))
     write_atomically(out / "support.md", render("support.md", overview=overview, support=support))
-    # So that no text can end its <script> element.
-    data = json.dumps(page_data(overview, logs), separators=(",", ":")).replace("<", "\\u003c")
+    data = page_data(overview, logs)
     write_atomically(out / "index.html", render("index.html", overview=overview, support=support, data=data))

@@ -121,6 +121,20 @@ def test_what_only_a_baseline_excuses_is_not_green(tmp_path, fault):
     assert "1 failing, none new" in (tmp_path / "site" / "badge.svg").read_text()
 
 
+def test_kernels_whose_names_differ_in_case_are_both_listed(board, tmp_path):
+    board({"k/gemm.cu": PASS, "k/GEMM.cu": PASS}, {"k/gemm.cu": FAIL, "k/GEMM.cu": FAIL})
+    page = (tmp_path / "site" / "index.html").read_text()
+    assert ">k/gemm.cu</a>" in page
+    assert ">k/GEMM.cu</a>" in page
+
+
+def test_an_address_that_is_not_utf8_does_not_stop_the_page(tmp_path):
+    history = history_of(nights(PASS, FAIL), tmp_path)
+    done = invoke("dashboard", history, "--out", tmp_path / "site", "--commit-url", "https://example.test/caf\udce9/")
+    assert done.exit_code == 0, done.stderr
+    assert "https://example.test/caf" in (tmp_path / "site" / "index.html").read_text()
+
+
 def test_a_run_that_is_deleted_leaves_the_site_and_other_files_stay(board, tmp_path):
     board(PASS, PASS)
     (tmp_path / "site" / "runs" / "mine.html").write_text("")

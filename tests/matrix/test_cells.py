@@ -78,6 +78,8 @@ def test_kernel_names(tmp_path, more, names):
         ('files = "**/*.cu"\nignore = ["b.cu", "k/[x].cu", "top*"]', ["k/a.cu"]),
         ("files = ['.\\k\\a.cu', 'k/../k/a.cu', 'k/[x].cu']", ["k/[x].cu", "k/a.cu"]),
         ('files = "k/*.cuh"', ["k/h.cuh"]),
+        ('files = "*/?.cu"', ["k/a.cu"]),
+        ('files = "*/[^b].cu"', ["k/a.cu"]),
     ],
 )
 def test_globs(tmp_path, settings, expected):

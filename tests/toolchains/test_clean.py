@@ -4,6 +4,7 @@ import uuid
 
 import pytest
 
+from harness.support.files import home
 from harness.toolchains.inventory import stored_images
 from harness.toolchains.labels import labels
 from harness.toolchains.store import store
@@ -88,3 +89,11 @@ def test_only_this_homes_images_and_containers_go(tmp_path, mirror, engine):
     containers = {container["Id"] for container in engine.api.containers(all=True)}
     assert (ours.id in containers, theirs.id in containers) == (False, True)
     assert {image["id"] for image in stored_images(engine) if image["name"] != image["id"]} == {started, their_image.id}
+
+
+@pytest.mark.parametrize(("caches", "folder"), [("/caches", "/caches"), ("caches", "/me/.cache"), ("", "/me/.cache")])
+def test_the_home_is_among_the_users_caches(monkeypatch, caches, folder):
+    monkeypatch.delenv("ARCHMATRIX_HOME", raising=False)
+    monkeypatch.setenv("HOME", "/me")
+    monkeypatch.setenv("XDG_CACHE_HOME", caches)
+    assert str(home()) == f"{folder}/archmatrix"
