@@ -57,6 +57,10 @@ def clashes(versions: Versions, *, minor: bool = False) -> Iterator[Diagnosis]:
         why = f"one binary was built for CUDA {linked}, and this set-up is for CUDA {here}"
         fix = f"Install that package's build for CUDA {here}, or build it from source on this machine."
         yield _clash("mixed-toolkits", why, fix, "the library's file name")
+    if other := versions.other_release("cudnn"):
+        why = "one binary was built for cuDNN {}, and this set-up has cuDNN {}".format(*other)
+        fix = f"Install cuDNN {other[0]} too, or that package's build for cuDNN {_major(other[1])}."
+        yield _clash("library-version", why, fix, "the library's file name")
     newest = max(filter(None, [cuda if minor else None, runtime]), key=version_order, default=None)
     driver = None if versions.starts and not minor else driver
     if newest and driver and version_order(newest)[: 1 + minor] > version_order(driver)[: 1 + minor]:
