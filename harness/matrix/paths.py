@@ -49,8 +49,8 @@ class Places:
 
 
 def _expand(pattern: str, root: Path) -> Iterator[str]:
-    """wcmatch is slow to import, and needed only for classes, and for a `**` that follows no link."""
-    if "**" not in pattern and "[" not in pattern:
+    """wcmatch is slow to import, and needed only for classes, a `**` that follows no link, and great depth."""
+    if "**" not in pattern and "[" not in pattern and pattern.count("/") < 100:
         return glob.iglob(pattern, root_dir=root)  # noqa: PTH207 (Path.glob takes hidden files)
     from wcmatch import glob as wide
 
