@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from harness.facts.tables import read_table
 from harness.model.cells import Target, sm_number, version_order
-from harness.support.patterns import Wording, plain_words
+from harness.support.patterns import Wording
 
 _PLAIN_QUOTES = str.maketrans("‘’`“”", "'''\"\"")
 _SUGGESTION = re.compile(r"[;,]? [Dd]id you mean [^?\n]{1,300}\?")
@@ -45,18 +45,13 @@ class Feature(Struct, frozen=True):
 
 class _Row(Struct, frozen=True):
     feature: Feature
-    spellings: tuple[list[str], ...]  # the plain words of each
+    spellings: tuple[Wording, ...]
     names: Wording  # any of them, as a whole word
     context: Wording
 
     def is_named_in(self, message: str, lowered: str) -> bool:
-        for words in self.spellings:
-            for word in words:
-                if word not in lowered:
-                    break
-            else:
-                return bool(self.names.pattern.search(message) and self.context.pattern.search(message))
-        return False
+        is_possible = any(spelling.may_match(lowered) for spelling in self.spellings)
+        return bool(is_possible and self.names.pattern.search(message) and self.context.pattern.search(message))
 
 
 @cache
@@ -67,8 +62,7 @@ def _rows() -> tuple[_Row, ...]:
         facts = {key: value for key, value in row.items() if key not in ("names", "context")}
         facts |= {"source": table["sources"][row["source"]], "only_sm": tuple(row.get("only_sm", ()))}
         names = Wording(rf"(?<!\w)(?:{'|'.join(row['names'])})(?!\w)")
-        spellings = tuple(map(plain_words, row["names"]))
-        rows.append(_Row(Feature(**facts), spellings, names, Wording(row.get("context", ""))))
+        rows.append(_Row(Feature(**facts), tuple(map(Wording, row["names"])), names, Wording(row.get("context", ""))))
     return tuple(rows)
 
 

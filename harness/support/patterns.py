@@ -27,15 +27,6 @@ class _Deferred:
         return value
 
 
-def plain_words(source: str) -> list[str]:
-    """What every match of a pattern holds, in lower case, the longest first."""
-    rest, groups = _ESCAPE_OR_CLASS.sub(".", source), 1
-    while groups:
-        rest, groups = _INNERMOST_GROUP.subn(".", rest)
-    runs = [] if "|" in rest else _NOT_PLAIN.split(rest.lower())
-    return sorted(filter(None, runs), key=len, reverse=True)
-
-
 class Wording(Struct, frozen=True, dict=True):
     """One pattern. Most are never compiled, as most texts lack their plain words."""
 
@@ -47,7 +38,12 @@ class Wording(Struct, frozen=True, dict=True):
 
     @cached_property
     def words(self) -> list[str]:
-        return plain_words(self.source)
+        """What every match holds, in lower case, the longest first."""
+        rest, groups = _ESCAPE_OR_CLASS.sub(".", self.source), 1
+        while groups:
+            rest, groups = _INNERMOST_GROUP.subn(".", rest)
+        runs = [] if "|" in rest else _NOT_PLAIN.split(rest.lower())
+        return sorted(filter(None, runs), key=len, reverse=True)
 
     @cached_property
     def group_names(self) -> list[str]:
